@@ -67,8 +67,9 @@ def masking_problems(masking: Masking) -> Iterator[Problem]:
             yield at, f"is not in collectionMappings{did_you_mean(source, masking.collection_mappings)}"
         tree, problems = build_tree(entry.fields)
         yield from (((*at, "fields", path), problem) for path, problem in problems.items())
+        shown = visible(tree)
         for check in (_where_problems, _store_problems, _index_problems):
-            yield from (((*at, *place), problem) for place, problem in check(entry, visible(tree)))
+            yield from (((*at, *place), problem) for place, problem in check(entry, shown))
         for path, rule in tree.leaves():
             if isinstance(rule, Pseudonym):
                 use = (rule.prefix, tree.domain(path, rule))

@@ -109,8 +109,9 @@ def build_tree(fields: Mapping[str, Rule]) -> tuple[Node, dict[str, str]]:
 def _place(root: Node, path: FieldPath, rule: Rule) -> None:
     node = root
     for depth, step in enumerate(path):
-        steps = {step, *node.children}
-        if node.rule is not None or (len(steps) > 1 and any(isinstance(each, Wild) for each in steps)):
+        # A `[]` or `*` is an only child, so any one sibling tells.
+        sibling = next(iter(node.children), step)
+        if node.rule is not None or (sibling != step and Wild in (type(sibling), type(step))):
             raise _overlap(node, path[:depth])
         node = node.children.setdefault(step, Node())
     if node:

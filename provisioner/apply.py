@@ -18,6 +18,7 @@ from profiles.connection import (
 )
 from profiles.errors import BadInput, CloakroomError
 from profiles.failures import AUTHENTICATION_FAILED, explain_failure, rules_failure
+from profiles.profile import Mapped
 from provisioner.foundations import choose_key
 from provisioner.lock import locked
 from provisioner.plan import make_plan
@@ -25,7 +26,7 @@ from provisioner.roles import ONLY_LOCK
 from provisioner.running import run_steps
 from provisioner.steps import FillVault, Plan, Step
 from provisioner.survey import Survey, take_survey
-from provisioner.workspace import Workspace
+from provisioner.workspace import Workspace, side_by_side
 
 MIN_KEY_LENGTH = 16
 
@@ -96,15 +97,18 @@ def _check_agent_login(workspace: Workspace, *, sign_in: bool) -> None:
 
 def _try_pipelines(workspace: Workspace, survey: Survey) -> None:
     """Run each new pipeline on one row, so that a granted view is never redefined into a broken one."""
-    for mapped in workspace.profile.generated:
+
+    def try_one(mapped: Mapped) -> None:
         record = survey.records.get(mapped.target)
         if record and record.applied and record.applied.rules == mapped.summary:
-            continue
+            return
         source = workspace.source[mapped.source.database][mapped.source.collection]
         try:
             source.aggregate([{"$limit": 1}, *survey.masker(mapped).pipeline(), {"$count": "rows"}]).close()
         except OperationFailure as error:
             raise rules_failure(mapped.source, error) from error
+
+    side_by_side(try_one, workspace.profile.generated)
 
 
 def carry_out(workspace: Workspace, approved: Proposal, *, refresh: bool = True) -> Plan:

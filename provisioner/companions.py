@@ -42,7 +42,7 @@ def token_list(names: Names, dialect: Dialect) -> ViewDefinition:
 def companions(masker: Masker, indexes: list[Document]) -> Iterator[Companion]:
     if not masker.dialect.engine.views_use_indexes:
         return
-    mapped, rows, masks = masker.mapped, masker.rows(), masker.masks()
+    mapped, (rows, masks) = masker.mapped, masker.shared_stages
     yield Companion("count", "", masker.sealed([*rows, {"$count": "count"}], []))
     yield Companion("sample", "", masker.sealed([{"$sample": {"size": SAMPLE_ROWS}}, *rows], masks))
     if not mapped.tree.wholly_kept and (kept := unmasked_part(mapped.tree)):

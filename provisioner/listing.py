@@ -14,7 +14,7 @@ from bson.raw_bson import RawBSONDocument
 
 from profiles.connection import Client, Document
 from profiles.namespaces import Namespace
-from provisioner.pipeline import ViewDefinition, digest_of
+from provisioner.pipeline import ViewDefinition, digest_of, encoded
 
 RAW = CodecOptions(RawBSONDocument, datetime_conversion=DatetimeConversion.DATETIME_AUTO)
 _PLAIN: CodecOptions[Document] = CodecOptions(datetime_conversion=DatetimeConversion.DATETIME_AUTO)
@@ -50,8 +50,7 @@ Listing = dict[Namespace, Existing]
 
 def packed(view: ViewDefinition) -> ViewDefinition:
     """The same view, encoded once for its digest and its command."""
-    stages: list[Any] = [RawBSONDocument(bson.encode(stage), RAW) for stage in view.pipeline]
-    return replace(view, pipeline=stages)
+    return replace(view, pipeline=encoded(view.pipeline))
 
 
 def unpacked(document: Mapping[str, Any]) -> Document:

@@ -2,9 +2,11 @@
 
 import hashlib
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import bson
+from bson.raw_bson import RawBSONDocument
 
 from profiles.connection import Document
 from profiles.names import Names
@@ -25,6 +27,11 @@ _PROBES_FIELD = f"{TEMPORARY_PREFIX}_probes"
 
 def digest_of(*parts: Any) -> str:
     return hashlib.sha256(bson.encode({"parts": parts})).hexdigest()
+
+
+def encoded(stages: list[Document]) -> list[Any]:
+    """The stages as BSON, which any number of commands and digests can then take as it is."""
+    return [RawBSONDocument(bson.encode(stage)) for stage in stages]
 
 
 @dataclass(frozen=True)
@@ -105,6 +112,11 @@ class Masker:
                 {"$lookup": {**lookup, "as": ENTRIES_FIELD}},
             ]
         return stages + self.projection.stages()
+
+    @cached_property
+    def shared_stages(self) -> tuple[list[Document], list[Document]]:
+        """`rows` and `masks`, made once for the view and all its companions."""
+        return encoded(self.rows()), encoded(self.masks())
 
     def pipeline(self) -> list[Document]:
         """For an admin's own use on the source. It has no barrier, so it is never a view."""

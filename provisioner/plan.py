@@ -106,11 +106,9 @@ def stale_views(survey: Survey, wanted: set[Namespace]) -> Iterator[Namespace]:
 
 
 def _define_own_views(survey: Survey, views: dict[Namespace, ViewDefinition]) -> Iterator[Command]:
-    """There are several to a mapping and none depends on another, so they need not wait for each other."""
     for name, view in views.items():
         if commands := define_view(name, view, survey.at_target.get(name)):
-            lane = str(name) if survey.target_engine.views_use_indexes else ""
-            yield from (replace(each, lane=lane) for each in (*commands, steps.read_view(name, "target")))
+            yield from steps.in_lane(name, survey.target_engine, *commands, steps.read_view(name, "target"))
 
 
 def _publish_facts(survey: Survey, targets: list[TargetPlan]) -> Iterator[Command]:

@@ -1,7 +1,6 @@
 """Running a plan's steps, in order, for a caller that holds the profile's lock."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
 
 from pymongo.errors import ExecutionTimeout, OperationFailure, PyMongoError
@@ -12,9 +11,7 @@ from provisioner.copies import build_copy
 from provisioner.listing import RAW
 from provisioner.steps import BuildCopy, Command, FillVault, Step
 from provisioner.vault import Vault
-from provisioner.workspace import Workspace
-
-_CONNECTIONS = 4
+from provisioner.workspace import Workspace, side_by_side
 
 
 def run_steps(
@@ -30,11 +27,10 @@ def run_steps(
             if not _run_step(vault, step):
                 refused.append(step)
 
-    for side_by_side, stretch in groupby(enumerate(steps, 1), lambda each: bool(_lane(each[1]))):
+    for in_lanes, stretch in groupby(enumerate(steps, 1), lambda each: bool(_lane(each[1]))):
         lanes = [list(lane) for _, lane in groupby(stretch, lambda each: _lane(each[1]))]
-        if side_by_side:
-            with ThreadPoolExecutor(_CONNECTIONS) as pool:
-                list(pool.map(run, lanes))
+        if in_lanes:
+            side_by_side(run, lanes)
         else:
             run(*lanes)
     return not refused

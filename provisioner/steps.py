@@ -1,12 +1,13 @@
 """A plan as data: what would change, for the DBA to read, and the steps that do it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from bson.raw_bson import RawBSONDocument
 
 from profiles.connection import Document
 from profiles.namespaces import Namespace
+from provisioner.engines import Engine
 from provisioner.listing import unpacked
 from provisioner.pipeline import Masker, ViewDefinition
 from provisioner.workspace import Site
@@ -114,6 +115,11 @@ class Plan:
             "warnings": list(self.warnings),
             "advice": list(self.advice),
         }
+
+
+def in_lane(view: Namespace, engine: Engine, *commands: Command) -> list[Command]:
+    """No view of ours reads another, so the commands for one need not wait for those of the next."""
+    return [replace(each, lane=str(view) if engine.views_use_indexes else "") for each in commands]
 
 
 def create_view(name: Namespace, view: ViewDefinition, site: Site = "source") -> Command:

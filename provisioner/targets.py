@@ -101,7 +101,7 @@ def _plan_hand_made(survey: Survey, plan: TargetPlan) -> None:
 
 def _plan_view(survey: Survey, plan: TargetPlan) -> None:
     masker, mapped = plan.masker, plan.masker.mapped
-    view, indexes = packed(masker.view()), survey.indexes.get(mapped.source, [])
+    view, indexes = packed(masker.sealed(*masker.shared_stages)), survey.indexes.get(mapped.source, [])
     existing, record = survey.at_target.get(mapped.target), survey.records.get(mapped.target)
     made = list(companions(masker, indexes))
     for each in made:
@@ -120,12 +120,14 @@ def _plan_view(survey: Survey, plan: TargetPlan) -> None:
         _describe(survey, plan, current[-1:], wanted)
         if existing and existing.is_view and existing.collation != view.collation:
             plan.details.append(Detail("a new collation: the view is dropped and made again", "removes"))
-        plan.steps += [
+        plan.steps += steps.in_lane(
+            mapped.target,
+            survey.target_engine,
             _record(survey, mapped, wanted, settled=False, current=current[-1:]),
             *define_view(mapped.target, view, existing),
             steps.read_view(mapped.target, rows=1),
             _record(survey, mapped, wanted, settled=True),
-        ]
+        )
     outdated = [
         name
         for name, definition in plan.companions.items()

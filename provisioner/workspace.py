@@ -1,9 +1,10 @@
 """A profile together with the DBA's connections. Every provisioner verb takes one."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeVar
 
 from profiles.connection import ADMIN_URI, TARGET_ADMIN_URI, Client, admin_login, connect, login_from_variable
 from profiles.errors import BadInput
@@ -13,10 +14,19 @@ from provisioner.engines import Engine, detect
 
 Site = Literal["source", "target"]
 Progress = Callable[[str], None]
+T = TypeVar("T")
+
+_CONNECTIONS = 4
 
 
 def silent(_: str) -> None:
     """Progress that nobody watches."""
+
+
+def side_by_side(work: Callable[[T], None], items: Iterable[T]) -> None:
+    """On a few connections at once. Raises the failure of the earliest item that had one."""
+    with ThreadPoolExecutor(_CONNECTIONS) as pool:
+        list(pool.map(work, items))
 
 
 @dataclass(frozen=True)
