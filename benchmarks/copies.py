@@ -153,7 +153,7 @@ def main() -> None:
         for batch in batches(map(row, range(size.rows))):
             client.shop.users.insert_many(batch)
         with open_workspace(load_profiles(file)["bench"]) as workspace:
-            carry_out(workspace, propose(workspace))
+            carry_out(workspace, propose(workspace, refresh=True))
         met = [
             measure_build(client.shop, file, size.rows),
             measure_lag(client.shop, file, size.rows, size.seconds),

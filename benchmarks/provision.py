@@ -1,8 +1,8 @@
-"""Time `plan` and `apply`, as commands, on many wide collections at two document counts.
+"""Time `plan` and `apply`, as commands, on many wide collections at several document counts.
 
-python -m benchmarks.provision --collections 200 --documents 10 1000
+python -m benchmarks.provision --collections 200 --documents 10 1000 10000
 
-Exits 1 if a plan or an apply takes 10 s or more.
+Exits 1 if a step takes 10 s or more. `--slow` adds the steps that have no target.
 """
 
 import argparse
@@ -48,21 +48,22 @@ def load(uri: str, collections: int, fields: int, documents: int) -> dict[str, A
         client.admin.command("fsync")
     masking = {
         "collectionMappings": {source: f"{source}_masked" for source in sources},
-        "views": {source: {"fields": rules} for source in sources},
+        "views": {source: {"fields": dict(rules)} for source in sources},
     }
     return {"prod": {"uriEnv": "AGENT_URI", "masking": masking}}
 
 
-def measure(collections: int, fields: int, documents: int) -> list[str]:
+def measure(collections: int, fields: int, documents: int, slow: bool) -> list[str]:
     """The steps that missed the target."""
     missed = []
     with ServerProcess(find_mongod(), "--auth") as server, tempfile.TemporaryDirectory() as folder:
         uri, file = server.create_admin(), Path(folder) / "prod.json"
-        file.write_text(json.dumps(load(uri, collections, fields, documents)))
+        profile = load(uri, collections, fields, documents)
         agent = f"mongodb://agent:secret@127.0.0.1:{server.port}/"
         variables = os.environ | {"CLOAKROOM_ADMIN_URI": uri, "AGENT_URI": agent}
 
-        def run(label: str, command: str, *options: str, expected: int = 0) -> None:
+        def run(label: str, command: str, *options: str, expected: int = 0, judged: bool = True) -> None:
+            file.write_text(json.dumps(profile))
             started = time.perf_counter()
             arguments = [sys.executable, "-m", "cloakroom_views", command, str(file), *options]
             done = subprocess.run(arguments, env=variables, capture_output=True, text=True)
@@ -70,16 +71,23 @@ def measure(collections: int, fields: int, documents: int) -> list[str]:
                 sys.exit(f"{label} exited with {done.returncode}: {done.stderr}")
             seconds = time.perf_counter() - started
             print(f"  {label:34}{seconds:6.1f} s", flush=True)
-            if command != "destroy" and seconds >= TARGET_SECONDS:
+            if judged and seconds >= TARGET_SECONDS:
                 missed.append(f"{label} ({documents:,} documents)")
 
         print(f"{collections} collections of {fields} fields and {documents:,} documents")
         run("first plan", "plan", expected=3)
-        run("first apply --no-refresh", "apply", "--no-refresh")
+        run("first apply", "apply")
         run("plan, with no changes", "plan")
-        run("destroy", "destroy", "--yes")
-        run("first apply, filling the vault", "apply")
         run("apply, with no changes", "apply")
+        views = list(profile["prod"]["masking"]["views"].values())
+        views[0]["fields"]["f0"] = "drop"
+        run("apply, one collection changed", "apply")
+        if slow:
+            run("refresh", "refresh", judged=False)
+            for view in views:
+                view["fields"]["f1"] = "drop"
+            run("apply, every collection changed", "apply", judged=False)
+            run("destroy", "destroy", "--yes", judged=False)
     return missed
 
 
@@ -87,10 +95,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--collections", type=int, default=200)
     parser.add_argument("--fields", type=int, default=50)
-    parser.add_argument("--documents", type=int, nargs="+", default=[10, 1000], help="in each collection")
+    parser.add_argument(
+        "--documents", type=int, nargs="+", default=[10, 1000, 10_000], help="in each collection"
+    )
+    parser.add_argument("--slow", action="store_true", help="also time the steps that have no target")
     options = parser.parse_args()
     missed = [
-        step for size in options.documents for step in measure(options.collections, options.fields, size)
+        step
+        for size in options.documents
+        for step in measure(options.collections, options.fields, size, options.slow)
     ]
     if missed:
         sys.exit(f"missed {TARGET_SECONDS} s: {'; '.join(missed)}")

@@ -24,7 +24,7 @@ from provisioner.lock import locked
 from provisioner.plan import make_plan
 from provisioner.roles import ONLY_LOCK
 from provisioner.running import run_steps
-from provisioner.steps import FillVault, Plan, Step
+from provisioner.steps import Plan
 from provisioner.survey import Survey, take_survey
 from provisioner.workspace import Workspace, side_by_side
 
@@ -38,15 +38,16 @@ class Proposal:
     plan: Plan
     survey: Survey
     rotate_key: bool = False
+    refresh: bool | None = None
 
 
-def propose(workspace: Workspace, *, rotate_key: bool = False) -> Proposal:
-    """What apply would do. Writes nothing."""
+def propose(workspace: Workspace, *, rotate_key: bool = False, refresh: bool | None = None) -> Proposal:
+    """What apply would do. Writes nothing. `refresh` says whether to fill the vault where that can wait."""
     account = agent_account(workspace)
     survey = take_survey(workspace, account)
     if _has_own_login(workspace):
         _check_agent_login(workspace, sign_in=survey.user is not None)
-    proposal = _propose(survey, account, rotate_key)
+    proposal = _propose(survey, account, rotate_key, refresh)
     _try_pipelines(workspace, survey)
     if account is None and _has_own_login(workspace) and agent_login(workspace.profile).account:
         warning = "the agent signs in as the DBA, so the guard is the only lock; give it a user of its own"
@@ -54,7 +55,7 @@ def propose(workspace: Workspace, *, rotate_key: bool = False) -> Proposal:
     return proposal
 
 
-def _propose(survey: Survey, account: Account | None, rotate_key: bool) -> Proposal:
+def _propose(survey: Survey, account: Account | None, rotate_key: bool, refresh: bool | None) -> Proposal:
     given = os.environ.get(TOKEN_KEY) or None
     if given and len(given) < MIN_KEY_LENGTH:
         raise BadInput(
@@ -63,7 +64,7 @@ def _propose(survey: Survey, account: Account | None, rotate_key: bool) -> Propo
     if rotate_key and survey.key and given == survey.key.secret:
         raise BadInput(f"{TOKEN_KEY} holds the current key; set it to the new one, or unset it")
     key = choose_key(survey, given, secrets.token_hex(32), rotate=rotate_key)
-    return Proposal(make_plan(survey, key, account), survey, rotate_key)
+    return Proposal(make_plan(survey, key, account, refresh=refresh), survey, rotate_key, refresh)
 
 
 def _has_own_login(workspace: Workspace) -> bool:
@@ -111,23 +112,18 @@ def _try_pipelines(workspace: Workspace, survey: Survey) -> None:
     side_by_side(try_one, workspace.profile.generated)
 
 
-def carry_out(workspace: Workspace, approved: Proposal, *, refresh: bool = True) -> Plan:
+def carry_out(workspace: Workspace, approved: Proposal) -> Plan:
     """Apply, and return the plan that was run. If the database has moved, a new plan may risk no more."""
-    if not _wanted(approved.plan, refresh):
-        return replace(approved.plan, steps=())
+    if not approved.plan.steps:
+        return approved.plan
     with locked(workspace, approved.survey.databases) as check_lock:
         account = agent_account(workspace)
         survey = take_survey(workspace, account)
-        plan = (
-            approved if survey == approved.survey else _propose(survey, account, approved.rotate_key)
-        ).plan
+        plan = approved.plan
+        if survey != approved.survey:
+            plan = _propose(survey, account, approved.rotate_key, approved.refresh).plan
         if not plan.risks <= approved.plan.risks:
             raise CloakroomError("the database changed after the plan was made; run apply again")
-        plan = replace(plan, steps=_wanted(plan, refresh))
         if not run_steps(workspace, plan.steps, survey.databases, check_lock):
             return replace(plan, warnings=(ONLY_LOCK, *plan.warnings))
         return plan
-
-
-def _wanted(plan: Plan, refresh: bool) -> tuple[Step, ...]:
-    return tuple(step for step in plan.steps if refresh or not isinstance(step, FillVault) or step.required)

@@ -61,6 +61,8 @@ class Decoder:
         ]
         # A value's own token goes before those that link to it.
         self.fields.sort(key=lambda each: each.field.rule.link_to is not None)
+        # The fields whose values the vault may never have had.
+        self.unrecorded = [each for each in self.fields if not survey.is_filled(each.masker.mapped)]
         self._dialect = dialect
         for database in {each.database for each in self.fields}:
             if self.mode == "hash" and survey.keys.get(database) != survey.key:

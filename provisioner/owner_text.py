@@ -1,9 +1,10 @@
 """Redacting and restoring the data owner's text against a profile's vault."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from profiles import tokens
+from profiles.connection import Document
 from profiles.detector_kinds import KINDS
 from profiles.rules import Email, Pseudonym, is_kept
 from provisioner import redaction
@@ -57,9 +58,8 @@ def _known_in(decoder: Decoder, text: str, *, detects_email: bool) -> KnownValue
     progress, may_occur = decoder.vault.workspace.progress, relevant(text)
     for database in {each.database for each in decoder.fields}:
         decoder.vault.require(database)
-    progress("Reading the vault")
     labels: dict[str, dict[str, str]] = {}
-    for entry in decoder.labelled():
+    for entry in _entries(decoder):
         domain, value = split_id(entry["_id"])
         if may_occur(value):
             labels.setdefault(domain, {}).setdefault(value, entry["label"])
@@ -70,13 +70,24 @@ def _known_in(decoder: Decoder, text: str, *, detects_email: bool) -> KnownValue
     for domain in labels.keys() - {each.field.domain for each in decoder.fields}:
         for value in labels[domain]:
             known.add(value, _NO_TOKEN)
-    # A linked field's own values never enter the vault.
     for each in decoder.fields:
-        if each.field.rule.link_to and not (detects_email and isinstance(each.field.rule, Email)):
+        # A linked field's own values never enter the vault.
+        linked = each.field.rule.link_to and not (detects_email and isinstance(each.field.rule, Email))
+        if linked or (decoder.mode == "sequential" and each in decoder.unrecorded):
             progress(f"Reading {each}")
             for value in filter(may_occur, each.own_values()):
                 known.add(value, _NO_TOKEN)
     return known
+
+
+def _entries(decoder: Decoder) -> Iterator[Document]:
+    """Those of the vault and, where their tokens can be computed, those that a first refresh would add."""
+    progress = decoder.vault.workspace.progress
+    progress("Reading the vault")
+    yield from decoder.labelled()
+    for each in decoder.unrecorded if decoder.mode == "hash" else ():
+        progress(f"Reading {each}, since the vault has not been filled from it")
+        yield from each.labelled()
 
 
 def _links_to_kept(source: SourceField) -> bool:

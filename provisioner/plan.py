@@ -8,20 +8,21 @@ the guard can do without.
 from collections.abc import Iterator
 from dataclasses import replace
 
-from profiles.connection import Account
+from profiles.connection import Account, Document
 from profiles.namespaces import Namespace
 from provisioner import advice, steps
 from provisioner.companions import token_list
+from provisioner.fills import plan_fills
 from provisioner.foundations import plan_foundations, vault_databases
 from provisioner.pipeline import ViewDefinition
 from provisioner.roles import access_warnings, plan_access, revoke_unmapped
-from provisioner.state import Key, fill_mark
-from provisioner.steps import Change, Command, Detail, FillVault, Plan, Step
+from provisioner.state import Key
+from provisioner.steps import Change, Command, Detail, Plan, Step
 from provisioner.survey import Survey
 from provisioner.targets import TargetPlan, define_view, name_problems, plan_removal, plan_target, refuse
 
 
-def make_plan(survey: Survey, key: Key, account: Account | None) -> Plan:
+def make_plan(survey: Survey, key: Key, account: Account | None, *, refresh: bool | None = True) -> Plan:
     profile = survey.profile
     refuse([problem for mapped in profile.mapped.values() for problem in name_problems(survey, mapped)])
     foundations = list(plan_foundations(survey, key))
@@ -32,7 +33,7 @@ def make_plan(survey: Survey, key: Key, account: Account | None) -> Plan:
     removals = [
         plan_removal(survey, record) for target, record in survey.records.items() if target not in grants
     ]
-    fills = list(_fills(survey, key, targets))
+    fills, left_to_refresh = plan_fills(survey, key, targets, refresh)
 
     ordered: list[Step] = [
         *(each for each in foundations if isinstance(each, Command)),
@@ -65,7 +66,7 @@ def make_plan(survey: Survey, key: Key, account: Account | None) -> Plan:
         tuple(changes),
         tuple(ordered),
         warnings,
-        tuple(advice.advice(survey)),
+        (*advice.advice(survey), *left_to_refresh),
     )
 
 
@@ -113,6 +114,7 @@ def _define_own_views(survey: Survey, views: dict[Namespace, ViewDefinition]) ->
 
 def _publish_facts(survey: Survey, targets: list[TargetPlan]) -> Iterator[Command]:
     wanted = {target.masker.mapped.target: target.facts for target in targets if target.facts}
+    outdated: dict[Namespace, dict[str, Document]] = {}
     for target in sorted({*wanted, *survey.facts}):
         name, stored = Namespace(target.database, survey.profile.names.facts), survey.facts.get(target)
         if target not in wanted:
@@ -121,16 +123,8 @@ def _publish_facts(survey: Survey, targets: list[TargetPlan]) -> Iterator[Comman
             fields = wanted[target].document()
             # A build writes these.
             del fields["refreshed_at"], fields["uuid"]
-            yield steps.upsert(f"describe {target} to the guard", name, target.collection, fields, "target")
-
-
-def _fills(survey: Survey, key: Key, targets: list[TargetPlan]) -> Iterator[FillVault]:
-    scrubbing = any(target.masker.scrubs_text and target.steps for target in targets)
-    for target in (each for each in targets if each.masker.mapped.token_fields):
-        masker, mapped = target.masker, target.masker.mapped
-        has_vault = Namespace(mapped.source.database, masker.names.vault) in survey.at_source
-        record = survey.records.get(mapped.target)
-        filled = has_vault and record is not None and record.filled == fill_mark(mapped, key)
-        required = scrubbing or (masker.looks_up_tokens and bool(target.steps or not has_vault))
-        if required or masker.looks_up_tokens or not filled:
-            yield FillVault(f"fill the vault from {mapped.source}", masker, required)
+            outdated.setdefault(name, {})[target.collection] = fields
+    for name, by_id in outdated.items():
+        yield steps.upsert_many(
+            f"describe the targets in {name.database} to the guard", name, by_id, "target"
+        )

@@ -61,6 +61,11 @@ class SourceField:
         stages = self._sightings(TokenField(self.field.path, unlinked, self.field.domain))
         return (found["text"] for found in self._run([*stages, {"$project": {"text": 1}}]))
 
+    def labelled(self) -> Iterator[Document]:
+        """In hash mode, `{_id, label}` as the vault would have them. With repeats."""
+        entry = {"$project": {"_id": "$id", "label": "$digest"}}
+        return self._run([*self._sightings(self.field), *self._digests(), entry])
+
     def sightings_of(self, value: str) -> Iterator[Document]:
         """Where the field holds the value or stands for it, once each. In hash mode, with `digest`."""
         paths = [

@@ -90,6 +90,9 @@ class Record:
     def mapped(self, version: Version) -> Mapped:
         return Mapped.from_summary(self.target, version.rules)
 
+    def filled_under_another(self, key: Key) -> bool:
+        return self.filled is not None and not self.filled.endswith(f":{key.id}")
+
 
 def fill_mark(mapped: Mapped, key: Key) -> str:
     return f"{mapped.fingerprint}:{key.id}"

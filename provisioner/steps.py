@@ -153,8 +153,12 @@ def drop(name: Namespace, site: Site = "source") -> Command:
 def upsert(
     summary: str, name: Namespace, identifier: str, fields: Document, site: Site = "source"
 ) -> Command:
-    update = {"q": {"_id": identifier}, "u": {"$set": fields}, "upsert": True}
-    return Command(summary, name.database, {"update": name.collection, "updates": [update]}, site)
+    return upsert_many(summary, name, {identifier: fields}, site)
+
+
+def upsert_many(summary: str, name: Namespace, by_id: dict[str, Document], site: Site) -> Command:
+    updates = [{"q": {"_id": each}, "u": {"$set": fields}, "upsert": True} for each, fields in by_id.items()]
+    return Command(summary, name.database, {"update": name.collection, "updates": updates}, site)
 
 
 def delete(summary: str, name: Namespace, identifier: str, site: Site = "source") -> Command:

@@ -17,7 +17,7 @@ from profiles.profile import Mapped, Profile
 from provisioner.engines import Engine
 from provisioner.listing import Existing, Listing, list_databases
 from provisioner.pipeline import Masker
-from provisioner.state import HEADER_ID, OWNER_MARK, ROLE_ID, Key, Record, check_version
+from provisioner.state import HEADER_ID, OWNER_MARK, ROLE_ID, Key, Record, check_version, fill_mark
 from provisioner.token_expressions import Dialect
 from provisioner.workspace import Workspace
 
@@ -76,6 +76,14 @@ class Survey:
         collation = source.collation if source else None
         return Masker(mapped, self.profile.names, self.dialect(key), collation)
 
+    def has_vault(self, mapped: Mapped) -> bool:
+        return Namespace(mapped.source.database, self.profile.names.vault) in self.at_source
+
+    def is_filled(self, mapped: Mapped, key: Key | None = None) -> bool:
+        """Whether the vault has been filled from the whole source, under these rules and this key."""
+        record, key = self.records.get(mapped.target), key or self.key
+        return bool(self.has_vault(mapped) and record and key and record.filled == fill_mark(mapped, key))
+
     def require_applied(self) -> None:
         """Work that writes the vault or a copy must follow the rules that the DBA approved."""
         for mapped in self.profile.generated:
@@ -120,9 +128,8 @@ def _read_objects(workspace: Workspace, survey: Survey, account: Account | None)
         if (source := survey.at_source.get(mapped.source)) and not source.is_view:
             collection = workspace.source[mapped.source.database][mapped.source.collection]
             survey.indexes[mapped.source] = [dict(index) for index in collection.list_indexes()]
-            survey.sizes[mapped.source] = (
-                0 if "timeseries" in source.options else collection.estimated_document_count()
-            )
+            if "timeseries" not in source.options:
+                survey.sizes[mapped.source] = collection.estimated_document_count()
     for target in {*survey.records, *profile.masking.mappings.values()}:
         if (existing := survey.at_target.get(target)) and not existing.is_view:
             indexes = workspace.target[target.database][target.collection].list_indexes()

@@ -202,7 +202,7 @@ class _Watcher:
             lost = mapped.store == "copy" and mapped.target not in survey.copies
             if position is None or lost or self._is_due(position):
                 behind.append(mapped)
-            elif mapped.token_fields and not position.filled:
+            elif mapped.token_fields and not (position.filled and survey.is_filled(mapped)):
                 vault.fill(survey.masker(mapped))
                 save_position(vault, mapped, replace(position, filled=True))
         refreshed = bring_up_to_date(vault, survey, behind)

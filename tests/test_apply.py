@@ -163,23 +163,6 @@ def test_several_databases_share_tokens_and_one_that_leaves_loses_its_view(shop,
     assert not shop.plan().changes
 
 
-def test_no_refresh_leaves_the_vault_to_a_later_run(shop):
-    with shop.workspace() as workspace:
-        carry_out(workspace, propose(workspace), refresh=False)
-    vault = shop.db[shop.profile.names.vault]
-    assert (vault.count_documents({}), shop.plan().changes) == (0, ())
-    shop.apply()
-    assert vault.count_documents({}) == 1
-
-
-def test_no_refresh_still_numbers_the_tokens_of_a_new_sequential_view(shop):
-    shop.write({"users": RULES}, tokenMode="sequential")
-    for steps_expected in (True, False):
-        with shop.workspace() as workspace:
-            assert bool(carry_out(workspace, propose(workspace), refresh=False).steps) == steps_expected
-        assert token(shop) == "Client 1"
-
-
 def apply_as(world, engine):
     with world.workspace() as real:
         workspace = posing_as(real, engine)

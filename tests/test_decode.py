@@ -110,7 +110,7 @@ def test_decoding_follows_a_rotated_key_before_the_vault_has(world):
     world.apply({"users": {"name": CLIENT}})
     old = world.agent.users_masked.find_one()["name"]
     with world.workspace() as workspace:
-        carry_out(workspace, propose(workspace, rotate_key=True), refresh=False)
+        carry_out(workspace, propose(workspace, rotate_key=True, refresh=False))
         new = world.agent.users_masked.find_one()["name"]
         world.db.users.delete_many({})
         decoder = Decoder(workspace)

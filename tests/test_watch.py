@@ -108,6 +108,17 @@ def test_watcher_keeps_the_vault_current_for_views(live):
     assert live.agent.users_masked.find_one({"_id": 6})["name"] == "Client 6"
 
 
+def test_watcher_fills_a_vault_that_apply_made_anew_and_left_empty(live):
+    live.apply({"users": FIELDS})
+    refreshed(live)
+    vault = live.db[Names(live.name).vault]
+    vault.drop()
+    live.apply(refresh=False)
+    assert vault.count_documents({}) == 0
+    with watching(live) as watcher:
+        watcher.until(lambda: vault.count_documents({}) == 5)
+
+
 def test_watcher_scrubs_a_value_that_has_just_arrived_in_another_collection(live):
     live.db.notes.insert_one({"_id": 0, "body": "Name1"})
     live.apply({"notes": copy_of({"_id": "keep", "body": "text"}), "users": FIELDS}, tokenMode="sequential")

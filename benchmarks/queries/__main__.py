@@ -86,7 +86,7 @@ def main() -> None:
             workload.load(admin[database], size)
         print("Making the views, vaults and copies", file=sys.stderr)
         subprocess.run(
-            [sys.executable, "-m", "cloakroom_views", "apply", file, "--yes"],
+            [sys.executable, "-m", "cloakroom_views", "apply", file, "--yes", "--refresh"],
             env={**os.environ, "CLOAKROOM_ADMIN_URI": uri},
             stdout=subprocess.DEVNULL,
             check=True,

@@ -80,10 +80,14 @@ def apply(
     profile: ProfileName = None,
     yes: Yes = False,
     rotate_key: RotateKey = False,
-    no_refresh: Annotated[
-        bool,
-        typer.Option("--no-refresh", help="Leave filling the vault to `refresh`, where no view needs it."),
-    ] = False,
+    refresh: Annotated[
+        bool | None,
+        typer.Option(
+            "--refresh/--no-refresh",
+            help="Fill the vault from every source, or only where a view or copy needs it first. "
+            "Without either, it is filled if that is quick.",
+        ),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Make the masked views or copies, the key, the role and the agent's user."""
@@ -91,14 +95,14 @@ def apply(
     # Every profile is planned and approved before any is changed.
     for each in chosen_profiles(file, profile):
         with working_on(each) as workspace:
-            approved.append((each, propose(workspace, rotate_key=rotate_key)))
+            approved.append((each, propose(workspace, rotate_key=rotate_key, refresh=refresh)))
     for _, proposal in approved:
         show_plan(proposal.plan, err if as_json else out)
         _get_consent(proposal.plan, "Apply", yes)
     reports = []
     for each, proposal in approved:
         with working_on(each) as workspace:
-            done = carry_out(workspace, proposal, refresh=not no_refresh)
+            done = carry_out(workspace, proposal)
         reports.append(done.report())
         for warning in (warning for warning in done.warnings if warning not in proposal.plan.warnings):
             say(f"warning: {warning}", "yellow", err)

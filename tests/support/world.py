@@ -84,12 +84,12 @@ class World:
         with self.workspace() as workspace:
             return propose(workspace, **options).plan
 
-    def apply(self, entries=None, settings=None, **masking):
+    def apply(self, entries=None, settings=None, *, refresh=None, **masking):
         """As `apply --yes`, in this process. With entries, write the profile first."""
         if entries is not None:
             self.write(entries, settings, **masking)
         with self.workspace() as workspace:
-            return carry_out(workspace, propose(workspace))
+            return carry_out(workspace, propose(workspace, refresh=refresh))
 
     @cached_property
     def agent(self):
