@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from profiles.paths import dotted, format_path
 from profiles.profile import Mapped
 from profiles.rules import is_kept
-from provisioner.companions import routable_fields
+from provisioner.companions import MAX_SOURCES, crowded_out, routable_fields
 from provisioner.indexes import leading_paths, revealing_indexes
 from provisioner.survey import Survey
 
@@ -52,12 +52,19 @@ def _vector_paths(survey: Survey, mapped: Mapped) -> Iterator[str]:
 
 
 def advice(survey: Survey) -> Iterator[str]:
+    alone = crowded_out(survey)
     for mapped in (each for each in survey.profile.generated if each.store == "view"):
         size, masker = survey.sizes.get(mapped.source, 0), survey.masker(mapped)
         if size < _INDEX_WORTHWHILE:
             continue
         if not survey.engine.views_use_indexes:
             yield f'{mapped.source}: a view uses no index on {survey.engine.name}; "store": "copy" would'
+            continue
+        if mapped.source in alone:
+            yield (
+                f"{mapped.source}: only a database's {MAX_SOURCES} largest sources get companion views, so "
+                f'counts, sorts and token filters mask all {size:,} rows; "store": "copy" would not'
+            )
             continue
         indexed = leading_paths(mapped, survey.indexes[mapped.source], masker.collation, sorts=False)
         routable = routable_fields(masker)

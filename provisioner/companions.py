@@ -1,5 +1,6 @@
 """Views beside the main one that answer common queries cheaply. None shows more than the main view."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -7,18 +8,22 @@ from profiles import tokens
 from profiles.catalog import SAMPLE_ROWS, CompanionKind
 from profiles.connection import Document
 from profiles.names import Names
+from profiles.namespaces import Namespace
 from profiles.paths import dotted
-from profiles.profile import TokenField
+from profiles.profile import Mapped, TokenField
 from profiles.rules import Keep
 from profiles.tree import unmasked_part
 from provisioner.expressions import as_array, has_type, switch
 from provisioner.indexes import leading_paths
 from provisioner.pipeline import BARRIER, Masker, ViewDefinition, sealed_view
 from provisioner.projection import Projection
+from provisioner.survey import Survey
 from provisioner.token_expressions import Dialect, rendered
 
 MAX_SORTED_FIELDS = 4
 MAX_TOKEN_FIELDS = 4
+# For a database. mongod goes through all of its views each time that one is made, changed or dropped.
+MAX_SOURCES = 100
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,21 @@ def token_list(names: Names, dialect: Dialect) -> ViewDefinition:
     """The vault without its values."""
     labels = {"$project": {"_id": 0, "domain": 1, "label": f"${label_field(dialect)}"}}
     return sealed_view(names, dialect, names.vault, [], [labels])
+
+
+def crowded_out(survey: Survey) -> set[Namespace]:
+    """The sources whose views get no companions, because their database has so many larger ones."""
+
+    def rank(mapped: Mapped) -> tuple[float, bool, Namespace]:
+        size, facts = survey.sizes.get(mapped.source), survey.facts.get(mapped.target)
+        # By digits, and then by who has them now, so that everyday growth changes no plan.
+        digits = math.inf if size is None else len(str(size))
+        return -digits, not (facts and facts.companions), mapped.source
+
+    by_database: dict[str, list[Namespace]] = {}
+    for mapped in sorted((each for each in survey.profile.generated if each.store == "view"), key=rank):
+        by_database.setdefault(mapped.source.database, []).append(mapped.source)
+    return {source for sources in by_database.values() for source in sources[MAX_SOURCES:]}
 
 
 def companions(masker: Masker, indexes: list[Document]) -> Iterator[Companion]:

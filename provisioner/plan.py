@@ -11,7 +11,7 @@ from dataclasses import replace
 from profiles.connection import Account, Document
 from profiles.namespaces import Namespace
 from provisioner import advice, steps
-from provisioner.companions import token_list
+from provisioner.companions import crowded_out, token_list
 from provisioner.fills import plan_fills
 from provisioner.foundations import plan_foundations, vault_databases
 from provisioner.pipeline import ViewDefinition
@@ -26,7 +26,8 @@ def make_plan(survey: Survey, key: Key, account: Account | None, *, refresh: boo
     profile = survey.profile
     refuse([problem for mapped in profile.mapped.values() for problem in name_problems(survey, mapped)])
     foundations = list(plan_foundations(survey, key))
-    targets = [plan_target(survey, mapped, key) for mapped in profile.mapped.values()]
+    alone = crowded_out(survey)
+    targets = [plan_target(survey, each, key, alone=each.source in alone) for each in profile.mapped.values()]
     own_views = _own_views(survey, key, targets)
     grants = {*profile.masking.mappings.values(), *own_views}
     access_changes, access_steps = plan_access(survey, grants, account)

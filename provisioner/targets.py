@@ -79,10 +79,11 @@ def is_ours(survey: Survey, record: Record) -> bool:
     return record.pending is not None and record.pending.digest == existing.digest
 
 
-def plan_target(survey: Survey, mapped: Mapped, key: Key) -> TargetPlan:
+def plan_target(survey: Survey, mapped: Mapped, key: Key, *, alone: bool = False) -> TargetPlan:
+    """A view that is `alone` gets no companions."""
     plan = TargetPlan(survey.masker(mapped, key))
     if mapped.store == "view":
-        _plan_view(survey, plan)
+        _plan_view(survey, plan, alone)
     elif mapped.store == "copy":
         _plan_copy(survey, plan, key)
     else:
@@ -99,11 +100,11 @@ def _plan_hand_made(survey: Survey, plan: TargetPlan) -> None:
         plan.steps += [steps.read_view(mapped.target, rows=1), _record(survey, mapped, wanted, settled=True)]
 
 
-def _plan_view(survey: Survey, plan: TargetPlan) -> None:
+def _plan_view(survey: Survey, plan: TargetPlan, alone: bool) -> None:
     masker, mapped = plan.masker, plan.masker.mapped
     view, indexes = packed(masker.sealed(*masker.shared_stages)), survey.indexes.get(mapped.source, [])
     existing, record = survey.at_target.get(mapped.target), survey.records.get(mapped.target)
-    made = list(companions(masker, indexes))
+    made = [] if alone else list(companions(masker, indexes))
     for each in made:
         name = masker.names.companion(mapped.target.collection, mapped.fingerprint, each.kind, each.path)
         plan.companions[Namespace(mapped.target.database, name)] = packed(each.definition)
@@ -142,6 +143,8 @@ def _plan_view(survey: Survey, plan: TargetPlan) -> None:
         plan.details.append(
             Detail("companions: " + ", ".join(f"{each.kind} {each.path}".strip() for each in made))
         )
+    elif alone and (facts := survey.facts.get(mapped.target)) and facts.companions:
+        plan.details.append(Detail("companions: none, since larger sources need them"))
 
 
 def define_view(name: Namespace, view: ViewDefinition, existing: Existing | None) -> list[Command]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from profiles.namespaces import Namespace
 from profiles.profile import Mapped
-from provisioner.companions import companions, token_list
+from provisioner.companions import companions, crowded_out, token_list
 from provisioner.differences import differences
 from provisioner.indexes import revealing_indexes
 from provisioner.pipeline import ViewDefinition
@@ -85,9 +85,11 @@ def _unwatched_views(at: Inspection) -> Iterator[tuple[Namespace, list[ViewDefin
         elif each.kind == "tokens":
             dialects = (replace(dialect, mode="hash"), replace(dialect, mode="sequential"))
             yield each.name, [token_list(names, one) for one in dialects]
+    alone = crowded_out(at.survey)
     for mapped in at.present:
         masker, main = at.masker(mapped), at.survey.at_target[mapped.target].definition
-        if masker.mapped is mapped or masker.mapped.store != "view" or masker.view().digest != main.digest:
+        watched = masker.mapped is mapped and mapped.source not in alone
+        if watched or masker.mapped.store != "view" or masker.view().digest != main.digest:
             continue
         for made in companions(masker, at.survey.indexes.get(mapped.source, [])):
             name = names.companion(mapped.target.collection, masker.mapped.fingerprint, made.kind, made.path)
