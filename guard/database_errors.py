@@ -82,7 +82,8 @@ def masked_failure(error: Exception, request: Any, fast_fields: list[str]) -> Ca
         fast = f"Filters on these fields are fast: {', '.join(fast_fields)}. " if fast_fields else ""
         return CallFailed(
             f"The query ran out of time. {fast}Any other filter or sort may read every row; "
-            "narrow the query, or count and group by kept fields only.",
+            "narrow the query, or count and group by kept fields only. "
+            "A filter or join on a token is fast only once the DBA has run `cloakroom-views refresh`.",
             timed_out=True,
         )
     if isinstance(error, ConnectionFailure):

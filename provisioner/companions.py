@@ -1,6 +1,5 @@
 """Views beside the main one that answer common queries cheaply. None shows more than the main view."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -47,11 +46,10 @@ def token_list(names: Names, dialect: Dialect) -> ViewDefinition:
 def crowded_out(survey: Survey) -> set[Namespace]:
     """The sources whose views get no companions, because their database has so many larger ones."""
 
-    def rank(mapped: Mapped) -> tuple[float, bool, Namespace]:
-        size, facts = survey.sizes.get(mapped.source), survey.facts.get(mapped.target)
+    def rank(mapped: Mapped) -> tuple[int, bool, Namespace]:
+        size, facts = survey.sizes.get(mapped.source, 0), survey.facts.get(mapped.target)
         # By digits, and then by who has them now, so that everyday growth changes no plan.
-        digits = math.inf if size is None else len(str(size))
-        return -digits, not (facts and facts.companions), mapped.source
+        return -len(str(size)), not (facts and facts.companions), mapped.source
 
     by_database: dict[str, list[Namespace]] = {}
     for mapped in sorted((each for each in survey.profile.generated if each.store == "view"), key=rank):

@@ -5,6 +5,7 @@ from dataclasses import replace
 from profiles.connection import Account, Document, agent_login
 from profiles.errors import BadInput
 from profiles.profile import Profile
+from provisioner.companions import MAX_SOURCES, crowded_out
 from provisioner.copies import build_commands
 from provisioner.engines import Engine
 from provisioner.plan import make_plan
@@ -26,6 +27,10 @@ def compile_profile(profile: Profile, engine: Engine) -> tuple[list[Document], l
     commands: list[Command] = []
     notes = [*plan.warnings, "the sources are taken to have no collation, and no index but the one on _id"]
     notes.append("each find is a trial read of a view, and passes even if it runs out of time")
+    if engine.views_use_indexes and crowded_out(survey):
+        notes.append(
+            f"companions go to a database's first {MAX_SOURCES} sources; apply moves them to the largest"
+        )
     for step in plan.steps:
         if isinstance(step, Command):
             commands.append(step)

@@ -194,7 +194,8 @@ class Decoder:
                 "that token stands for every value newer than the last refresh; run refresh and query again"
             )
         if any(label and not tokens.is_chosen(label, self.mode) for label in labels):
-            causes = "erased" if self.mode == "sequential" else "made with another key"
+            unrecorded = "made with another key, or its value left the source before a refresh recorded it"
+            causes = "erased" if self.mode == "sequential" else unrecorded
             raise CloakroomError(f"no value has that token; it may be mistyped, invented or {causes}")
         raise CloakroomError(
             "that is not a token of this profile; copy it exactly, or add --value if it is a real value. "

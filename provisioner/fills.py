@@ -15,25 +15,43 @@ _VALUES_PER_MAPPING = 250
 def plan_fills(
     survey: Survey, key: Key, targets: list[TargetPlan], refresh: bool | None
 ) -> tuple[list[FillVault], list[str]]:
-    """The fills to run, and advice on the others. `refresh` is None unless the DBA has chosen."""
+    """The fills to run, and a warning if others are left. `refresh` is None unless the DBA has chosen."""
     fills = list(_due(survey, key, targets))
-    can_wait = [fill for fill in fills if not fill.required]
+    optional = [fill for fill in fills if not fill.required]
     if refresh is None:
-        refresh = _are_quick(survey, can_wait) or _follow_a_new_key(survey, can_wait, key)
-    if refresh or not can_wait:
+        refresh = _should_not_wait(survey, optional, key) or _are_quick(survey, optional)
+    if refresh:
         return fills, []
-    return [fill for fill in fills if fill.required], [_left_to_refresh(can_wait)]
+    left = [fill.masker.mapped.source for fill in optional if not survey.is_filled(fill.masker.mapped, key)]
+    warning = (
+        f"apply does not fill the vault from {left[0] if len(left) == 1 else f'{len(left)} sources'}, "
+        "which takes a full scan; run `refresh` or `apply --refresh`. Until then a filter on a token is "
+        "slow, a join on one may time out, and a value that leaves its source cannot be decoded"
+    )
+    return [fill for fill in fills if fill.required], [warning] if left else []
 
 
 def _due(survey: Survey, key: Key, targets: list[TargetPlan]) -> Iterator[FillVault]:
-    scrubbing = any(target.masker.scrubs_text and target.steps for target in targets)
+    scrubbing = [target for target in targets if target.masker.scrubs_text]
+    scrubs_now = any(target.steps for target in scrubbing)
     for target in (each for each in targets if each.masker.mapped.token_fields):
-        masker, mapped = target.masker, target.masker.mapped
-        required = scrubbing or (
-            masker.looks_up_tokens and bool(target.steps or not survey.has_vault(mapped))
-        )
-        if required or masker.looks_up_tokens or not survey.is_filled(mapped, key):
-            yield FillVault(f"fill the vault from {mapped.source}", masker, required)
+        masker, filled = target.masker, survey.is_filled(target.masker.mapped, key)
+        if filled:
+            required = scrubs_now or (masker.looks_up_tokens and bool(target.steps))
+        else:
+            required = bool(scrubbing) or masker.looks_up_tokens
+        if required or masker.looks_up_tokens or not filled:
+            yield FillVault(f"fill the vault from {masker.mapped.source}", masker, required)
+
+
+def _should_not_wait(survey: Survey, fills: list[FillVault], key: Key) -> bool:
+    """New values need numbers, a lost vault its values, and the tokens of a replaced key must go."""
+    records = (survey.records.get(fill.masker.mapped.target) for fill in fills)
+    return (
+        survey.dialect().mode == "sequential"
+        or survey.key not in (None, key)
+        or any(each and each.needs_refill(key) for each in records)
+    )
 
 
 def _are_quick(survey: Survey, fills: list[FillVault]) -> bool:
@@ -41,23 +59,3 @@ def _are_quick(survey: Survey, fills: list[FillVault]) -> bool:
     # A source that is a view or a time series could be counted only by reading it.
     values = sum(survey.sizes.get(each.source, QUICK_VALUES) * len(each.token_fields) for each in mappings)
     return values + _VALUES_PER_MAPPING * len(survey.profile.generated) < QUICK_VALUES
-
-
-def _follow_a_new_key(survey: Survey, fills: list[FillVault], key: Key) -> bool:
-    """Until it is filled again, the vault lists the tokens of the old key, which may have leaked."""
-    records = (survey.records.get(fill.masker.mapped.target) for fill in fills)
-    return survey.key not in (None, key) or any(each and each.filled_under_another(key) for each in records)
-
-
-def _left_to_refresh(fills: list[FillVault]) -> str:
-    masker = fills[0].masker
-    sources = str(masker.mapped.source) if len(fills) == 1 else f"{len(fills)} sources"
-    meanwhile = (
-        'new values show as "?"'
-        if masker.looks_up_tokens
-        else "a filter or join on a token scans its source, as do `decode` and `redact`"
-    )
-    return (
-        f"filling the vault reads all of {sources}, so apply leaves it; "
-        f"run `refresh` or `apply --refresh`. Until then {meanwhile}"
-    )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from profiles.connection import Document
 from profiles.namespaces import Namespace
 from provisioner import steps
-from provisioner.state import FORMAT_VERSION, HEADER_ID, Key, record_id
+from provisioner.state import FORMAT_VERSION, HEADER_ID, LOST, Key, record_id
 from provisioner.steps import Change, Command, Detail, Secret
 from provisioner.survey import Survey
 
@@ -99,20 +99,20 @@ def plan_foundations(survey: Survey, key: Key) -> Iterator[Change | Command]:
             )
             detail = Detail("it is missing; `vault import` would bring the old one back", "changes tokens")
             yield Change("create", f"vault in {database}", (detail,) if lost else ())
-            yield from _forget_fills(survey, database)
+            yield from note_lost_vault(survey, database)
             yield create_vault(vault)
     if survey.engine.views_use_indexes and not survey.remote:
         for database in sorted({each.source.database for each in generated}):
             yield from _empty_collection(survey, Namespace(database, names.empty))
 
 
-def _forget_fills(survey: Survey, database: str) -> Iterator[Command]:
-    """So that an empty vault in place of a lost one does not pass for filled."""
+def note_lost_vault(survey: Survey, database: str) -> Iterator[Command]:
+    """Before another vault takes its place, which would otherwise pass for filled."""
     for record in (each for each in survey.records.values() if each.filled):
         if any(record.mapped(version).source.database == database for version in record.versions):
             state = Namespace(record.database, survey.profile.names.state)
             summary = f"note that the vault lacks the values of {record.target}"
-            yield steps.upsert(summary, state, record_id(record.target), {"filled": None})
+            yield steps.upsert(summary, state, record_id(record.target), {"filled": LOST})
 
 
 def _empty_collection(survey: Survey, name: Namespace) -> Iterator[Change | Command]:

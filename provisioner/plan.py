@@ -60,14 +60,14 @@ def make_plan(survey: Survey, key: Key, account: Account | None, *, refresh: boo
         changes.append(
             Change("change", "the tool's own objects", tuple(Detail(step.summary) for step in upkeep))
         )
-    warnings = (*access_warnings(survey, grants), *advice.warnings(survey))
+    warnings = (*access_warnings(survey, grants), *advice.warnings(survey), *left_to_refresh)
     return Plan(
         profile.name,
         survey.engine.name,
         tuple(changes),
         tuple(ordered),
         warnings,
-        (*advice.advice(survey), *left_to_refresh),
+        tuple(advice.advice(survey)),
     )
 
 

@@ -51,8 +51,8 @@ def _run_step(vault: Vault, step: Step) -> bool:
     except (CloakroomError, PyMongoError) as error:
         raise CloakroomError(
             f"could not {step.summary}: {explain_failure(error)}\n"
-            "The steps before it are done. What came after it keeps its earlier rules; "
-            "run the command again to finish."
+            "Other steps, even later ones, may be done. What is left keeps its earlier rules; "
+            "run the command again to see it and to finish."
         ) from error
     return True
 

@@ -38,6 +38,9 @@ class Scrubber:
     @cached_property
     def known(self) -> KnownValues:
         known = KnownValues()
+        # A value that the vault lacks would stay in the text.
+        for mapped in (each for each in self._vault.workspace.profile.generated if each.token_fields):
+            self._vault.require_filled(mapped)
         self._vault.workspace.progress("Reading the vault's values")
         for condition in ("$in", "$nin"):
             for database in self._vault.databases:

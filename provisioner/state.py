@@ -15,6 +15,7 @@ HEADER_ID = "profile"
 ROLE_ID = "role"
 # In the `customData` of a user that apply made.
 OWNER_MARK = "cloakroomProfile"
+LOST = "lost"
 
 
 def check_version(document: Document, what: str) -> None:
@@ -72,7 +73,7 @@ class Record:
     remote: bool
     applied: Version | None
     pending: Version | None
-    # The rules and key for which the vault was last filled.
+    # The rules and key for which the vault was last filled, or `LOST`.
     filled: str | None
 
     @classmethod
@@ -90,7 +91,8 @@ class Record:
     def mapped(self, version: Version) -> Mapped:
         return Mapped.from_summary(self.target, version.rules)
 
-    def filled_under_another(self, key: Key) -> bool:
+    def needs_refill(self, key: Key) -> bool:
+        """Whether the vault was filled once, but under another key or before it was lost."""
         return self.filled is not None and not self.filled.endswith(f":{key.id}")
 
 

@@ -94,6 +94,15 @@ class Vault:
         if not self.entries(database).index_information():
             raise CloakroomError(f"the vault in {database} is missing; run `vault import` or apply")
 
+    def require_filled(self, mapped: Mapped) -> None:
+        self.require(mapped.source.database)
+        marked = {
+            "_id": record_id(mapped.target),
+            "filled": fill_mark(mapped, self.key(mapped.source.database)),
+        }
+        if not any(self.state(each).find_one(marked, {"_id": 1}) for each in self.databases):
+            raise CloakroomError(f"the vault has not been filled from {mapped.source}; run refresh")
+
     def fill(self, masker: Masker, only: Document | None = None) -> int:
         """Add the values that the source's admitted rows hold, or those of them that match `only`."""
         source = masker.mapped.source

@@ -12,7 +12,7 @@ from profiles.errors import BadInput, CloakroomError
 from profiles.namespaces import Namespace
 from provisioner.backup_file import Backup, Entry, Header, check_replaceable, write_backup
 from provisioner.chosen_names import folded
-from provisioner.foundations import create_vault, vault_databases, write_header, write_key
+from provisioner.foundations import create_vault, note_lost_vault, vault_databases, write_header, write_key
 from provisioner.refresh import rebuild_copies, require_settled
 from provisioner.running import run_steps
 from provisioner.state import Key
@@ -213,7 +213,10 @@ def _install(vault: Vault, survey: Survey, key: Key, merge: _Merge) -> None:
     # The counters come first and only rise, so an interruption cannot free a number.
     for domain, last in merge.counters.items():
         vault.raise_counter(domain, last)
-    commands += [create_vault(Namespace(database, names.vault)) for database in merge.databases]
+    for name in (Namespace(database, names.vault) for database in merge.databases):
+        if name not in survey.at_source:
+            commands += note_lost_vault(survey, name.database)
+        commands.append(create_vault(name))
     run_steps(vault.workspace, tuple(commands), vault.databases, vault.check_lock)
     for database in merge.databases:
         vault.workspace.progress(f"Replacing the vault in {database}")

@@ -101,7 +101,8 @@ def erase(workspace: Workspace, text: str, *, is_value: bool = False) -> Erased:
         held = _prefixes_holding(vault, value)
         prefixes = [domain for domain in held if only in (None, domain)]
         if not prefixes:
-            raise CloakroomError("the vault does not hold that value; case and spacing must match exactly")
+            cause = "case and spacing must match exactly" if is_value else "there is nothing to erase"
+            raise CloakroomError(f"the vault does not hold that value; {cause}")
         _check_not_in_free_text(decoder, value)
         for database in vault.databases:
             vault.check_lock()

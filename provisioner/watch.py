@@ -75,6 +75,7 @@ class _Applied:
 
     versions: dict[Namespace, tuple[Version | None, Version | None]]
     keys: list[Key]
+    filled: dict[Namespace, str | None]
 
     @classmethod
     def read(cls, vault: Vault) -> "_Applied":
@@ -87,6 +88,7 @@ class _Applied:
         return cls(
             {record.target: (record.applied, record.pending) for record in records},
             [Key.read(document) for each in keys for document in each.find({"_id": "key"})],
+            {record.target: record.filled for record in records},
         )
 
 
@@ -143,6 +145,7 @@ class _Watcher:
         with self._locked():
             survey = self._survey()
             self._catch_up(survey)
+            self._applied = _Applied.read(self._vault)
             positions = {each: load_position(self._vault, each) for each in maintained(self.workspace)}
         self._told.pop(None, None)
         with Feeds(self._vault, survey, {each: at for each, at in positions.items() if at}) as feeds:
@@ -242,7 +245,7 @@ class _Watcher:
         self._tell("restarting", f"{broken}; reading it again", feed.mapped.target)
 
     def _confirm(self, feeds: list[Feed]) -> None:
-        """Before any write: no other run has changed the rules, the key or these copies."""
+        """Before any write: no other run has changed the rules, the key, the vault or these copies."""
         if _Applied.read(self._vault) != self._applied:
             raise _StartOver
         for feed in feeds:

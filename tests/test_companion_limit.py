@@ -3,6 +3,8 @@
 import pytest
 
 from provisioner import advice, companions
+from provisioner.compile import compile_profile
+from provisioner.engines import BY_NAME
 from tests.support.mcp import served
 from tests.support.provisioning import RULES, granted
 from tests.support.verifying import found, verified
@@ -56,6 +58,10 @@ def test_verify_still_watches_companions_that_are_due_to_go(crowd):
     name = next(name for _, name in granted(crowd) if ".b_masked." in name and name.endswith(".kept"))
     crowd.db.command("collMod", name, viewOn="b", pipeline=[{"$project": {"_id": 1}}])
     assert ("hand-edits", "kept") in found(verified(crowd), "exposure")
+
+
+def test_compile_says_that_it_cannot_know_the_largest(crowd):
+    assert any("apply moves them" in note for note in compile_profile(crowd.profile, BY_NAME["mongodb"])[1])
 
 
 def test_plan_says_when_a_large_source_goes_without(crowd, monkeypatch):

@@ -1,6 +1,7 @@
-"""When apply fills the vault, and that nothing but speed depends on it."""
+"""When apply fills the vault, and that nothing shows more while it has not."""
 
 import json
+from itertools import takewhile
 
 import pytest
 
@@ -11,8 +12,10 @@ from provisioner.owner_text import redact_text, restore_text
 from provisioner.redaction import PlaceholderMap
 from provisioner.running import run_steps
 from provisioner.steps import FillVault
+from provisioner.vault_backup import export_vault, import_vault
 from tests.support.copies import copy_of, refreshed
 from tests.support.provisioning import RULES, USER
+from tests.support.verifying import found, verified
 
 CLIENT = {"mask": "token", "prefix": "Client", "exclude": ["N/A"]}
 
@@ -39,8 +42,15 @@ def token(world):
     return world.db.users_masked.find_one()["name"]
 
 
+def stop_before_filling(world, **options):
+    with world.workspace() as workspace:
+        proposal = propose(workspace, **options)
+        early = takewhile(lambda step: not isinstance(step, FillVault), proposal.plan.steps)
+        run_steps(workspace, tuple(early), proposal.survey.databases, lambda: None)
+
+
 def leaves_the_vault(plan):
-    return any("apply leaves it" in each for each in plan.advice)
+    return any("does not fill the vault" in each for each in plan.warnings)
 
 
 def redacted(world, text):
@@ -68,12 +78,13 @@ def test_apply_scans_a_large_source_only_when_asked(shop):
     assert vault(shop).count_documents({}) == 2
 
 
-def test_plan_advises_a_refresh_until_there_has_been_one(large):
+def test_plan_and_verify_warn_until_there_has_been_a_refresh(large):
     large.apply()
     waiting = large.plan()
     assert (waiting.changes, waiting.steps, leaves_the_vault(waiting)) == ((), (), True)
+    assert ("vault", "users") in found(verified(large), "warning")
     refreshed(large)
-    assert not leaves_the_vault(large.plan())
+    assert not leaves_the_vault(large.plan()) and not found(verified(large), "warning", "vault")
 
 
 def test_a_source_of_unknown_size_is_left_to_refresh(shop):
@@ -84,7 +95,7 @@ def test_a_source_of_unknown_size_is_left_to_refresh(shop):
 def test_the_flags_decide_whatever_the_size(shop):
     for flag, entries in (("--no-refresh", 0), ("--refresh", 1)):
         report = json.loads(shop.run("apply", shop.file, flag, "--json").stdout)[0]
-        assert (vault(shop).count_documents({}), len(report["advice"])) == (entries, 1 - entries)
+        assert (vault(shop).count_documents({}), len(report["warnings"])) == (entries, 1 - entries)
 
 
 def test_a_new_sequential_view_never_waits_for_its_numbers(large):
@@ -103,13 +114,10 @@ def test_free_text_never_waits_for_the_values_of_another_collection(large):
 @pytest.mark.parametrize("interrupted", [False, True])
 def test_a_new_key_never_leaves_the_old_tokens_listed(large, interrupted):
     large.apply(refresh=True)
+    if interrupted:
+        stop_before_filling(large, rotate_key=True)
     with large.workspace() as workspace:
-        proposal = propose(workspace, rotate_key=True)
-        if interrupted:
-            early = tuple(step for step in proposal.plan.steps if not isinstance(step, FillVault))
-            run_steps(workspace, early, proposal.survey.databases, lambda: None)
-            proposal = propose(workspace)
-        carry_out(workspace, proposal)
+        carry_out(workspace, propose(workspace, rotate_key=not interrupted))
     listed = large.agent[large.profile.names.tokens].find()
     assert [f"Client_{each['label']}" for each in listed] == [token(large)]
 
@@ -149,13 +157,42 @@ def test_redact_knows_a_field_that_became_a_token_after_the_last_fill(large):
 def test_redact_does_not_trust_an_empty_vault_in_place_of_a_lost_one(large):
     large.apply(refresh=True)
     vault(large).drop()
-    assert leaves_the_vault(large.apply()) and leaves_the_vault(large.plan())
+    assert leaves_the_vault(large.apply(refresh=False))
     assert redacted(large, USER["name"]) == token(large)
+    large.apply()
+    assert vault(large).count_documents({}) == 1
+
+
+def test_a_backup_from_before_the_fill_does_not_pass_for_the_lost_vault(large):
+    large.apply()
+    with large.workspace() as workspace:
+        assert export_vault(workspace, large.folder / "backup") == 0
+        refreshed(large)
+        vault(large).drop()
+        import_vault(workspace, large.folder / "backup")
+    assert redacted(large, USER["name"]) == token(large)
+    large.apply()
+    assert vault(large).count_documents({}) == 1
+
+
+def test_a_sequential_apply_that_stopped_after_replacing_a_lost_vault_is_finished_by_the_next(large):
+    large.apply({"users": RULES}, tokenMode="sequential")
+    vault(large).drop()
+    stop_before_filling(large)
+    assert token(large) == "Client ?"
+    large.apply(refresh=False)
+    assert token(large) == "Client 2"
+
+
+def test_apply_numbers_new_values_whatever_the_size(large):
+    large.apply({"users": RULES}, tokenMode="sequential")
+    large.db.users.update_one({}, {"$set": {"name": "Bo Wong"}})
+    assert not leaves_the_vault(large.apply())
+    assert token(large) == "Client 2"
 
 
 def test_redact_hides_a_value_that_has_no_number_yet(shop):
     shop.apply({"users": RULES}, tokenMode="sequential")
     shop.db.users.insert_one({"name": "Bo Wong"})
-    with shop.workspace() as workspace:
-        carry_out(workspace, propose(workspace, rotate_key=True, refresh=False))
+    stop_before_filling(shop, rotate_key=True)
     assert redacted(shop, f"{USER['name']}, Bo Wong") == "Client 1, [TEXT_1]"

@@ -17,6 +17,9 @@ from profiles.names import Names
 from provisioner.apply import carry_out, propose
 from provisioner.changes import covered_until
 from provisioner.destroy import destroy, propose_destroy
+from provisioner.lock import locked
+from provisioner.running import run_steps
+from provisioner.steps import FillVault
 from provisioner.vault import Vault
 from tests.support.copies import (
     CLIENT,
@@ -117,6 +120,35 @@ def test_watcher_fills_a_vault_that_apply_made_anew_and_left_empty(live):
     assert vault.count_documents({}) == 0
     with watching(live) as watcher:
         watcher.until(lambda: vault.count_documents({}) == 5)
+
+
+@pytest.fixture
+def notes(live):
+    live.db.notes.insert_one({"_id": 1, "body": "Hello"})
+    live.apply({"users": FIELDS, "notes": copy_of({"_id": "keep", "body": "text"})})
+    refreshed(live)
+    return live
+
+
+def test_watcher_stops_rather_than_scrub_text_without_the_vault(notes):
+    with watching(notes) as watcher:
+        notes.db[Names(notes.name).vault].drop()
+        notes.db.notes.insert_one({"_id": 2, "body": "Name1"})
+        assert "vault" in watcher.failure()
+    assert notes.agent.notes_masked.find_one({"_id": 2}) is None
+
+
+@pytest.mark.parametrize("interrupted", [False, True])
+def test_watcher_does_not_scrub_text_against_an_empty_vault_in_place_of_a_lost_one(notes, interrupted):
+    with watching(notes) as watcher, notes.workspace() as workspace:
+        with locked(workspace, [notes.name]) as check_lock:
+            notes.db[Names(notes.name).vault].drop()
+            steps = propose(workspace, refresh=False).plan.steps
+            assert isinstance(steps[-1], FillVault)
+            run_steps(workspace, steps[:-1] if interrupted else steps, [notes.name], check_lock)
+        notes.db.notes.insert_one({"_id": 2, "body": "Name1"})
+        copied = watcher.until(lambda: notes.agent.notes_masked.find_one({"_id": 2}))
+    assert copied["body"] == notes.agent.users_masked.find_one({"_id": 1})["name"]
 
 
 def test_watcher_scrubs_a_value_that_has_just_arrived_in_another_collection(live):

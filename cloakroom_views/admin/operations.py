@@ -30,14 +30,14 @@ class Operations:
     def plan(self) -> Document:
         saved = self._file.saved()
         with self._working_on(saved) as workspace:
-            plan = propose(workspace).plan
+            plan = propose(workspace, refresh=True).plan
         return plan.report() | {"seal": self._seal(saved, plan)}
 
     def apply(self, seal: str) -> Document:
         """Runs the plan that had this seal, and no other."""
         saved = self._file.saved()
         with self._alone(), self._working_on(saved) as workspace:
-            proposal = propose(workspace)
+            proposal = propose(workspace, refresh=True)
             if self._seal(saved, proposal.plan) != seal:
                 raise Conflict(
                     "the file or the database changed after the plan was shown; nothing was applied"

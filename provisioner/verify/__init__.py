@@ -11,7 +11,7 @@ from provisioner.apply import agent_account, propose
 from provisioner.survey import take_survey
 from provisioner.verify.access import check_access
 from provisioner.verify.companions import check_companion, check_token_list
-from provisioner.verify.counts import check_copy, check_pending, check_shapes
+from provisioner.verify.counts import check_copy, check_filled, check_pending, check_shapes
 from provisioner.verify.drift import check_drift, check_engine, check_plan, check_row_order
 from provisioner.verify.fields import Conformity, check_hand_made, check_undecided, undecided_spots
 from provisioner.verify.filtered import find_filtered_out, row_filters
@@ -74,6 +74,7 @@ def _check_data(at: Inspection) -> Iterator[Evidence]:
         if mapped.entry:
             yield from check_row_order(at, mapped)
             yield from completed("shapes", mapped.source, check_shapes(at, mapped))
+            yield from check_filled(at, mapped)
             yield from completed("pending-tokens", mapped.target, check_pending(at, mapped))
             yield from completed("copies", mapped.target, check_copy(at, mapped))
     for view in (each for each in at.granted if each.mapped is None):

@@ -59,6 +59,14 @@ def _only(path: FieldPath, mapped: Mapped) -> Node:
     return node
 
 
+def check_filled(at: Inspection, mapped: Mapped) -> Iterator[Evidence]:
+    applied = at.applied(mapped)
+    if applied.token_fields:
+        if not at.survey.is_filled(applied):
+            yield Finding("warning", "vault", str(mapped.source), "the vault lacks its values; run refresh")
+        yield Passed("vault", str(mapped.source))
+
+
 def check_pending(at: Inspection, mapped: Mapped) -> Iterator[Evidence]:
     applied = at.applied(mapped)
     if applied.token_mode != "sequential" or not applied.token_fields:

@@ -34,6 +34,7 @@ CLAIMS = {
     "hand-made": "each hand-made view lists its fields and masks those that look personal",
     "undecided": "every field of the sources has a rule",
     "shapes": "no row is withheld for its shape",
+    "vault": "the vault has been filled from each source that has tokens",
     "pending-tokens": "every value has its number in the vault",
     "copies": "each copy is fresh and leaves out no row",
     "recurrence": "no masked or hidden sensitive value recurs in what the agent sees",
