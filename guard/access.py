@@ -64,7 +64,8 @@ class Access:
         if not self.is_masked:
             return unmasked_failure(error)
         fast = (self._reader.catalog.fast_fields(mapped) for mapped in self.touched[:1])
-        return masked_failure(error, request, next(fast, []))
+        has_tokens = any(mapped.store == "view" and mapped.token_fields for mapped in self.touched)
+        return masked_failure(error, request, next(fast, []), has_tokens=has_tokens)
 
     def _note(self, *sources: Resolved) -> None:
         for each in sources:

@@ -77,13 +77,17 @@ def unmasked_failure(error: Exception) -> CallFailed:
     return CallFailed(str(text), timed_out=isinstance(error, ExecutionTimeout | TimeoutError))
 
 
-def masked_failure(error: Exception, request: Any, fast_fields: list[str]) -> CallFailed:
+def masked_failure(
+    error: Exception, request: Any, fast_fields: list[str], *, has_tokens: bool = False
+) -> CallFailed:
     if isinstance(error, ExecutionTimeout | TimeoutError):
         fast = f"Filters on these fields are fast: {', '.join(fast_fields)}. " if fast_fields else ""
+        unrecorded = (
+            " A token is slow until the DBA's `refresh` has recorded its value." if has_tokens else ""
+        )
         return CallFailed(
             f"The query ran out of time. {fast}Any other filter or sort may read every row; "
-            "narrow the query, or count and group by kept fields only. "
-            "A filter or join on a token is fast only once the DBA has run `cloakroom-views refresh`.",
+            f"narrow the query, or count and group by kept fields only.{unrecorded}",
             timed_out=True,
         )
     if isinstance(error, ConnectionFailure):

@@ -25,8 +25,8 @@ def plan_fills(
     left = [fill.masker.mapped.source for fill in optional if not survey.is_filled(fill.masker.mapped, key)]
     warning = (
         f"apply does not fill the vault from {left[0] if len(left) == 1 else f'{len(left)} sources'}, "
-        "which takes a full scan; run `refresh` or `apply --refresh`. Until then a filter on a token is "
-        "slow, a join on one may time out, and a value that leaves its source cannot be decoded"
+        "which takes a full scan; run `refresh` or `apply --refresh`. Until then, a value that the vault "
+        "lacks is slow to filter or join on in a view, and cannot be decoded once it leaves its source"
     )
     return [fill for fill in fills if fill.required], [warning] if left else []
 
@@ -46,10 +46,11 @@ def _due(survey: Survey, key: Key, targets: list[TargetPlan]) -> Iterator[FillVa
 
 def _should_not_wait(survey: Survey, fills: list[FillVault], key: Key) -> bool:
     """New values need numbers, a lost vault its values, and the tokens of a replaced key must go."""
-    records = (survey.records.get(fill.masker.mapped.target) for fill in fills)
+    mappings = [fill.masker.mapped for fill in fills]
+    records = (survey.records.get(each.target) for each in mappings)
     return (
         survey.dialect().mode == "sequential"
-        or survey.key not in (None, key)
+        or any(survey.digest_keys.get(each.source.database, key.id) != key.id for each in mappings)
         or any(each and each.needs_refill(key) for each in records)
     )
 

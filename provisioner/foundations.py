@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from profiles.connection import Document
 from profiles.namespaces import Namespace
 from provisioner import steps
-from provisioner.state import FORMAT_VERSION, HEADER_ID, LOST, Key, record_id
+from provisioner.pipeline import Masker
+from provisioner.state import FORMAT_VERSION, HEADER_ID, LOST, POSITION, Key
 from provisioner.steps import Change, Command, Detail, Secret
 from provisioner.survey import Survey
 
@@ -93,12 +94,8 @@ def plan_foundations(survey: Survey, key: Key) -> Iterator[Change | Command]:
         yield from write_key(Namespace(database, names.key), key, replace=stored is not None)
     for database in vault_databases(survey):
         if (vault := Namespace(database, names.vault)) not in survey.at_source:
-            numbered = survey.dialect().mode == "sequential"
-            lost = numbered and any(
-                each.mapped.token_fields and each.mapped.source.database == database for each in in_use
-            )
-            detail = Detail("it is missing; `vault import` would bring the old one back", "changes tokens")
-            yield Change("create", f"vault in {database}", (detail,) if lost else ())
+            lost = tuple(_what_went_with_the_vault(survey, database, in_use))
+            yield Change("create", f"vault in {database}", lost)
             yield from note_lost_vault(survey, database)
             yield create_vault(vault)
     if survey.engine.views_use_indexes and not survey.remote:
@@ -106,13 +103,31 @@ def plan_foundations(survey: Survey, key: Key) -> Iterator[Change | Command]:
             yield from _empty_collection(survey, Namespace(database, names.empty))
 
 
+def _what_went_with_the_vault(survey: Survey, database: str, in_use: list[Masker]) -> Iterator[Detail]:
+    if any(each.mapped.token_fields and each.mapped.source.database == database for each in in_use):
+        remedy = "`vault import` would bring the old one back"
+        if survey.dialect().mode == "sequential":
+            yield Detail(f"it is missing; {remedy}", "changes tokens")
+        if any(each.scrubs_text for each in in_use):
+            yield Detail(f"text will show the values that only the missing one held; {remedy}", "shows more")
+
+
 def note_lost_vault(survey: Survey, database: str) -> Iterator[Command]:
-    """Before another vault takes its place, which would otherwise pass for filled."""
-    for record in (each for each in survey.records.values() if each.filled):
-        if any(record.mapped(version).source.database == database for version in record.versions):
-            state = Namespace(record.database, survey.profile.names.state)
-            summary = f"note that the vault lacks the values of {record.target}"
-            yield steps.upsert(summary, state, record_id(record.target), {"filled": LOST})
+    """Before another vault takes its place, which would otherwise pass for the one that was filled."""
+    keepers = {
+        record.database
+        for record in survey.records.values()
+        if record.filled and any(record.mapped(each).source.database == database for each in record.versions)
+    }
+    name = survey.profile.names.state
+    # By a filter, since an interrupted first apply leaves marks that belong to no record yet.
+    lose = {"q": {"filled": {"$type": "string"}}, "u": {"$set": {"filled": LOST}}, "multi": True}
+    for home in (each for each in survey.homes if each == database or each in keepers):
+        yield Command(f"note in {home} that the vault is new", home, {"update": name, "updates": [lose]})
+    # A watcher then reads every source again, and drops the tokens that it remembers.
+    forget = {"q": {"_id": {"$regex": f"^{POSITION}"}}, "limit": 0}
+    for home in survey.homes if keepers else ():
+        yield Command(f"forget the positions in {home}", home, {"delete": name, "deletes": [forget]})
 
 
 def _empty_collection(survey: Survey, name: Namespace) -> Iterator[Change | Command]:

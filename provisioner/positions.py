@@ -12,7 +12,7 @@ from pymongo.errors import OperationFailure
 from profiles.connection import Document
 from profiles.profile import Mapped
 from provisioner.changes import token_now
-from provisioner.state import FORMAT_VERSION, check_version, fill_mark
+from provisioner.state import FORMAT_VERSION, POSITION, check_version, fill_mark
 from provisioner.vault import Vault
 from provisioner.workspace import Workspace
 
@@ -31,7 +31,7 @@ class Position:
 
 
 def position_id(mapped: Mapped) -> str:
-    return f"position:{mapped.target}"
+    return f"{POSITION}{mapped.target}"
 
 
 def _basis(vault: Vault, mapped: Mapped) -> str:

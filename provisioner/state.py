@@ -13,6 +13,8 @@ from provisioner.engines import Algorithm
 FORMAT_VERSION = 1
 HEADER_ID = "profile"
 ROLE_ID = "role"
+DIGESTS_ID = "digests"
+POSITION = "position:"
 # In the `customData` of a user that apply made.
 OWNER_MARK = "cloakroomProfile"
 LOST = "lost"

@@ -17,7 +17,16 @@ from profiles.profile import Mapped, Profile
 from provisioner.engines import Engine
 from provisioner.listing import Existing, Listing, list_databases
 from provisioner.pipeline import Masker
-from provisioner.state import HEADER_ID, OWNER_MARK, ROLE_ID, Key, Record, check_version, fill_mark
+from provisioner.state import (
+    DIGESTS_ID,
+    HEADER_ID,
+    OWNER_MARK,
+    ROLE_ID,
+    Key,
+    Record,
+    check_version,
+    fill_mark,
+)
 from provisioner.token_expressions import Dialect
 from provisioner.workspace import Workspace
 
@@ -46,6 +55,8 @@ class Survey:
     keys: dict[str, Key] = field(default_factory=dict)
     # The databases where a rotation stopped with its new key stored beside the one in use.
     spare_keys: set[str] = field(default_factory=set)
+    # By database, the id of the key under which the vault's digests were computed.
+    digest_keys: dict[str, str] = field(default_factory=dict)
     # The targets that carry this profile's copy marker.
     copies: set[Namespace] = field(default_factory=set)
     facts: dict[Namespace, Facts | None] = field(default_factory=dict)
@@ -193,6 +204,8 @@ def _read_state(workspace: Workspace) -> Survey:
         if HEADER_ID in documents:
             check_version(documents[HEADER_ID], f"the state in {database}")
             survey.homes.append(database)
+        if DIGESTS_ID in documents:
+            survey.digest_keys[database] = documents[DIGESTS_ID]["key"]
         if survey.role_claim is None and ROLE_ID in documents:
             survey.role_claim, survey.role_home = documents[ROLE_ID], database
         records = (Record.read(database, document) for document in documents.values() if "target" in document)

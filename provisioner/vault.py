@@ -21,13 +21,12 @@ from profiles.connection import Document
 from profiles.errors import CloakroomError
 from profiles.profile import Mapped
 from provisioner.pipeline import Masker, key_lookup
-from provisioner.state import Key, fill_mark, record_id
+from provisioner.state import DIGESTS_ID, Key, fill_mark, record_id
 from provisioner.token_expressions import KEY_FIELD, Dialect, digest, probe
 from provisioner.workspace import Workspace
 
 BATCH = 5000
 _DUPLICATE_KEY = 11000
-_DIGESTS_ID = "digests"
 _COUNTER = "counter:"
 _OBJECT_ID = re.compile("[0-9a-f]{24}")
 _UUID = re.compile("[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -227,7 +226,7 @@ class Vault:
         return [entry for database in self.databases for entry in self.entries(database).find(chosen)]
 
     def has_digests_of(self, database: str, key: Key) -> bool:
-        return self.state(database).find_one({"_id": _DIGESTS_ID, "key": key.id}) is not None
+        return self.state(database).find_one({"_id": DIGESTS_ID, "key": key.id}) is not None
 
     def update_digests(self, database: str, dialect: Dialect, key: Key) -> None:
         """Compute the entries' digests and probes again, inside the database, if the key is not theirs."""
@@ -248,7 +247,7 @@ class Vault:
         self.check_lock()
         state = self.state(entries.database.name)
         # An interrupted rewrite leaves the digests of two keys, so until the end they are neither's.
-        state.delete_one({"_id": _DIGESTS_ID})
+        state.delete_one({"_id": DIGESTS_ID})
         entries.aggregate(
             [
                 key_lookup(self.workspace.names),
@@ -257,4 +256,4 @@ class Vault:
                 output,
             ]
         )
-        state.replace_one({"_id": _DIGESTS_ID}, {"key": key.id}, upsert=True)
+        state.replace_one({"_id": DIGESTS_ID}, {"key": key.id}, upsert=True)

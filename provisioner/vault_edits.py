@@ -101,7 +101,8 @@ def erase(workspace: Workspace, text: str, *, is_value: bool = False) -> Erased:
         held = _prefixes_holding(vault, value)
         prefixes = [domain for domain in held if only in (None, domain)]
         if not prefixes:
-            cause = "case and spacing must match exactly" if is_value else "there is nothing to erase"
+            misspelt = is_value and not decoder.unrecorded
+            cause = "case and spacing must match exactly" if misspelt else "no refresh has recorded it"
             raise CloakroomError(f"the vault does not hold that value; {cause}")
         _check_not_in_free_text(decoder, value)
         for database in vault.databases:

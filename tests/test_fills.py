@@ -14,10 +14,11 @@ from provisioner.running import run_steps
 from provisioner.steps import FillVault
 from provisioner.vault_backup import export_vault, import_vault
 from tests.support.copies import copy_of, refreshed
-from tests.support.provisioning import RULES, USER
+from tests.support.provisioning import RULES, USER, marks, tear_down
 from tests.support.verifying import found, verified
 
 CLIENT = {"mask": "token", "prefix": "Client", "exclude": ["N/A"]}
+NOTES = copy_of({"_id": "keep", "body": "text"})
 
 
 @pytest.fixture
@@ -107,7 +108,7 @@ def test_a_new_sequential_view_never_waits_for_its_numbers(large):
 
 def test_free_text_never_waits_for_the_values_of_another_collection(large):
     large.db.notes.insert_one({"_id": 1, "body": f"Call {USER['name']}"})
-    large.apply({"users": RULES, "notes": copy_of({"_id": "keep", "body": "text"})})
+    large.apply({"users": RULES, "notes": NOTES})
     assert large.agent.notes_masked.find_one()["body"] == f"Call {token(large)}"
 
 
@@ -120,6 +121,34 @@ def test_a_new_key_never_leaves_the_old_tokens_listed(large, interrupted):
         carry_out(workspace, propose(workspace, rotate_key=not interrupted))
     listed = large.agent[large.profile.names.tokens].find()
     assert [f"Client_{each['label']}" for each in listed] == [token(large)]
+
+
+def test_an_interrupted_rotation_is_finished_for_a_vault_that_outlived_its_views(large):
+    large.apply(refresh=True)
+    tear_down(large, keep_vault=True)
+    large.apply()
+    stop_before_filling(large, rotate_key=True)
+    large.apply()
+    assert f"Client_{vault(large).find_one()['digest']}" == token(large)
+
+
+def test_replacing_a_lost_vault_under_free_text_needs_consent(shop):
+    shop.db.notes.insert_one({"_id": 1, "body": "Hello"})
+    shop.apply({"users": RULES, "notes": NOTES})
+    vault(shop).drop()
+    assert "shows more" in marks(shop.plan()).values()
+
+
+def test_the_mark_of_an_interrupted_first_apply_does_not_outlive_the_vault(large):
+    large.db.notes.insert_one({"_id": 1, "body": "Hello"})
+    large.write({"users": RULES, "notes": NOTES})
+    with large.workspace() as workspace:
+        steps = propose(workspace).plan.steps
+        fill = next(at for at, step in enumerate(steps) if isinstance(step, FillVault))
+        run_steps(workspace, steps[: fill + 1], [large.name], lambda: None)
+    vault(large).drop()
+    large.apply({"users": RULES})
+    assert redacted(large, USER["name"]) == token(large)
 
 
 def test_redact_gives_the_same_text_before_and_after_the_first_refresh(large):

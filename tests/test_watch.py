@@ -151,6 +151,23 @@ def test_watcher_does_not_scrub_text_against_an_empty_vault_in_place_of_a_lost_o
     assert copied["body"] == notes.agent.users_masked.find_one({"_id": 1})["name"]
 
 
+def test_watcher_gives_text_the_numbers_of_a_vault_that_was_made_anew(notes):
+    notes.apply({"users": FIELDS, "notes": copy_of({"_id": "keep", "body": "text"})}, tokenMode="sequential")
+
+    def agrees(row):
+        name = notes.agent.users_masked.find_one({"_id": 1})["name"]
+        return notes.agent.notes_masked.find_one({"_id": row, "body": name})
+
+    with watching(notes) as watcher, notes.workspace() as workspace:
+        notes.db.notes.insert_one({"_id": 2, "body": "Name1"})
+        watcher.until(lambda: agrees(2))
+        with locked(workspace, [notes.name]) as check_lock:
+            notes.db[Names(notes.name).vault].drop()
+            run_steps(workspace, propose(workspace).plan.steps, [notes.name], check_lock)
+        notes.db.notes.insert_one({"_id": 3, "body": "Name1"})
+        watcher.until(lambda: agrees(2) and agrees(3))
+
+
 def test_watcher_scrubs_a_value_that_has_just_arrived_in_another_collection(live):
     live.db.notes.insert_one({"_id": 0, "body": "Name1"})
     live.apply({"notes": copy_of({"_id": "keep", "body": "text"}), "users": FIELDS}, tokenMode="sequential")

@@ -84,8 +84,8 @@ def apply(
         bool | None,
         typer.Option(
             "--refresh/--no-refresh",
-            help="Fill the vault from every source, or only where a view or copy needs it first. "
-            "Without either, it is filled if that is quick.",
+            help="Fill the vault from the sources that have not filled it, however large; "
+            "or only where a view or copy cannot do without.",
         ),
     ] = None,
     as_json: AsJson = False,

@@ -63,7 +63,8 @@ def check_filled(at: Inspection, mapped: Mapped) -> Iterator[Evidence]:
     applied = at.applied(mapped)
     if applied.token_fields:
         if not at.survey.is_filled(applied):
-            yield Finding("warning", "vault", str(mapped.source), "the vault lacks its values; run refresh")
+            message = "the vault may lack its values, as it was not filled under these rules; run refresh"
+            yield Finding("warning", "vault", str(mapped.source), message)
         yield Passed("vault", str(mapped.source))
 
 
