@@ -25,10 +25,13 @@ def busy(world):
     return lambda: len(list(world.admin.admin.aggregate([{"$currentOp": {"allUsers": True}}, ours])))
 
 
-def test_timed_out_call_stops_its_operation_and_names_the_fast_fields(world, busy, monkeypatch):
+@pytest.mark.parametrize("rule", ["drop", "token"])
+def test_timed_out_call_stops_its_operation_and_names_the_fast_fields(world, busy, monkeypatch, rule):
+    world.apply({"users": {"_id": "keep", "name": rule}})
     monkeypatch.setenv("MONGODB_MAX_TIME_MS", "200")
     with guarded(world) as agent:
-        assert "fields are fast: _id" in agent.refusal("aggregate", "users", pipeline=SLOW)
+        said = agent.refusal("aggregate", "users", pipeline=SLOW)
+        assert "fields are fast: _id" in said and ("`refresh`" in said) == (rule == "token")
         assert agent.events[-1]["outcome"] == "timeout"
         eventually(lambda: not busy())
 
