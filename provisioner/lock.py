@@ -40,6 +40,8 @@ class _Lease:
     def __init__(self) -> None:
         self._mine = {"_id": "lock", "owner": secrets.token_hex(8)}
         self._held: list[Collection[Document]] = []
+        # An interrupt can come after the server has taken an insert and before it answers.
+        self._asked: list[Collection[Document]] = []
         self._confirmed = time.monotonic()
         self._lost = False
         self._released = threading.Event()
@@ -48,6 +50,7 @@ class _Lease:
     def acquire(self, collection: Collection[Document], progress: Progress) -> None:
         started = last_change = time.monotonic()
         seen = None
+        self._asked.append(collection)
         while time.monotonic() - started < _WAIT_SECONDS:
             with suppress(DuplicateKeyError):
                 collection.insert_one({**self._mine, "place": _place(), "pid": os.getpid(), "beat": 0})
@@ -82,7 +85,7 @@ class _Lease:
 
     def release(self) -> None:
         self._released.set()
-        for collection in self._held:
+        for collection in self._asked:
             with suppress(PyMongoError):
                 collection.delete_one(self._mine)
 

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
 import pytest
+from pymongo.collection import Collection
 
 from profiles.errors import CloakroomError
 from provisioner import lock, survey
@@ -151,6 +152,25 @@ def test_a_silent_holder_on_another_machine_loses_the_lock(world, monkeypatch):
     monkeypatch.setattr(lock, "_LEASE_SECONDS", 0.1)
     world.db[world.profile.names.lock].insert_one({"_id": "lock", "owner": "x", "place": "far", "pid": 1})
     assert world.apply().changes
+
+
+@pytest.mark.parametrize("others", [[], [{"_id": "lock", "owner": "another"}]])
+def test_an_interrupt_while_the_lock_is_taken_leaves_none_but_another_runs(world, monkeypatch, others):
+    several(world, 1)
+    locks, insert = world.db[world.profile.names.lock], Collection.insert_one
+    for other in others:
+        locks.insert_one(other)
+
+    def interrupted(*arguments):
+        try:
+            insert(*arguments)
+        finally:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Collection, "insert_one", interrupted)
+    with world.workspace() as workspace, pytest.raises(KeyboardInterrupt), locked(workspace, [world.name]):
+        pass
+    assert list(locks.find()) == others
 
 
 def test_a_run_that_has_lost_the_lock_stops(world, monkeypatch):
