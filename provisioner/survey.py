@@ -87,13 +87,11 @@ class Survey:
         collation = source.collation if source else None
         return Masker(mapped, self.profile.names, self.dialect(key), collation)
 
-    def has_vault(self, mapped: Mapped) -> bool:
-        return Namespace(mapped.source.database, self.profile.names.vault) in self.at_source
-
     def is_filled(self, mapped: Mapped, key: Key | None = None) -> bool:
         """Whether the vault has been filled from the whole source, under these rules and this key."""
         record, key = self.records.get(mapped.target), key or self.key
-        return bool(self.has_vault(mapped) and record and key and record.filled == fill_mark(mapped, key))
+        has_vault = Namespace(mapped.source.database, self.profile.names.vault) in self.at_source
+        return bool(has_vault and record and key and record.filled == fill_mark(mapped, key))
 
     def require_applied(self) -> None:
         """Work that writes the vault or a copy must follow the rules that the DBA approved."""

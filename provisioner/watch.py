@@ -75,7 +75,6 @@ class _Applied:
 
     versions: dict[Namespace, tuple[Version | None, Version | None]]
     keys: list[Key]
-    filled: dict[Namespace, str | None]
 
     @classmethod
     def read(cls, vault: Vault) -> "_Applied":
@@ -88,7 +87,6 @@ class _Applied:
         return cls(
             {record.target: (record.applied, record.pending) for record in records},
             [Key.read(document) for each in keys for document in each.find({"_id": "key"})],
-            {record.target: record.filled for record in records},
         )
 
 
@@ -145,7 +143,6 @@ class _Watcher:
         with self._locked():
             survey = self._survey()
             self._catch_up(survey)
-            self._applied = _Applied.read(self._vault)
             positions = {each: load_position(self._vault, each) for each in maintained(self.workspace)}
         self._told.pop(None, None)
         with Feeds(self._vault, survey, {each: at for each, at in positions.items() if at}) as feeds:
@@ -249,6 +246,7 @@ class _Watcher:
         if _Applied.read(self._vault) != self._applied:
             raise _StartOver
         for feed in feeds:
+            # A run that replaces a lost vault forgets every position.
             if load_position(self._vault, feed.mapped) != feed.position:
                 raise _StartOver
             if feed.copy and not has_marker(self.workspace, feed.mapped.target):
