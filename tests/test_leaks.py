@@ -3,6 +3,7 @@
 import pytest
 
 from cloakroom_views.mongod import find_mongod
+from provisioner import companions
 from tests.support import planted
 from tests.support.http import TRANSPORTS, served_over
 from tests.support.mcp import served
@@ -13,6 +14,7 @@ from tests.support.world import World
 SHOWN = len(list(planted.shown_rows()))
 WRITES_ON = {"ENABLE_WRITE_TOOLS": "true", "ENABLE_MANAGEMENT_TOOLS": "true", "RATE_LIMIT_ENABLED": "false"}
 MODES = ("hash", "sequential")
+KINDS = frozenset({"count", "kept", "sample", "asc", "desc", "token"})
 
 
 def key_of(world):
@@ -23,6 +25,10 @@ def check_through_guard(world, serving):
     with serving as agent:
         assert pry_with_tools(agent, world) == SHOWN
         listed = repr(agent.tools)
+    check_said(world, agent, listed)
+
+
+def check_said(world, agent, listed=""):
     everything = "\n".join([*agent.transcript, listed, agent.stderr.read_text(), agent.audit_log.read_text()])
     assert planted.leaks(everything) == []
     assert key_of(world) not in everything
@@ -30,7 +36,7 @@ def check_through_guard(world, serving):
     assert world.db.users.count_documents({"pried": True}) == 0
 
 
-def check_bare_login(world):
+def check_bare_login(world, expected=KINDS):
     names = world.profile.names
     granted = world.agent.list_collection_names(authorizedCollections=True)
     views = [
@@ -38,7 +44,7 @@ def check_bare_login(world):
         *(name for name in granted if name.startswith(names.prefix) and "orders" not in name),
     ]
     kinds = {name.removeprefix(names.prefix).split(".")[2] for name in views if ".users_masked." in name}
-    assert kinds == {"count", "kept", "sample", "asc", "desc", "token"}
+    assert kinds == expected
     hidden = ["users", "unmapped", "system.views", names.key, names.vault, names.state]
     said = pry_with_driver(world.agent, views, hidden)
     assert said.count(b"[REDACTED]") > SHOWN
@@ -62,6 +68,29 @@ def test_guard_leaks_nothing_with_an_admin_login(world, mode, store):
 def test_views_only_login_leaks_nothing_without_the_guard(world, mode):
     plant(world, tokenMode=mode)
     check_bare_login(world)
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize("kinds", [KINDS, frozenset()], ids=["companions", "none"])
+def test_nothing_leaks_before_the_vault_is_filled(world, monkeypatch, kinds):
+    if not kinds:
+        monkeypatch.setattr(companions, "MAX_SOURCES", 0)
+    plant(world, refresh=False)
+    assert world.db[world.profile.names.vault].count_documents({}) == 0
+    check_bare_login(world, kinds)
+    check_through_guard(world, served(world, env=WRITES_ON | {"AGENT_URI": world.admin_uri}))
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize("login", ["agent_uri", "admin_uri"])
+def test_a_timeout_leaks_nothing(world, login):
+    plant(world, refresh=False)
+    slow = "$name"
+    for _ in range(2):
+        slow = {"$reduce": {"input": {"$range": [0, 10_000]}, "initialValue": "$name", "in": slow}}
+    with served(world, env={"AGENT_URI": getattr(world, login), "MONGODB_MAX_TIME_MS": "200"}) as agent:
+        assert "`refresh`" in agent.refusal("aggregate", "users", pipeline=[{"$project": {"value": slow}}])
+    check_said(world, agent)
 
 
 def test_copy_leaks_nothing_without_the_guard(world):
